@@ -6,6 +6,7 @@ use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 
 use super::codec::{Codec, Unpacker};
+use super::copied_page::{CopiedPage, StoredBody};
 use super::digest::{ColumnDigest, DigestBuffers};
 use super::error::ChunkError;
 use super::footer::{Chunk, Column};
@@ -169,6 +170,21 @@ impl ColumnJob<'_> {
         }
     }
 
+    /// The `offered` body, if the output has it as it is and can be verified by its bytes alone.
+    fn end_copy(
+        &self,
+        header: &Header,
+        offered: Option<Bytes>,
+        writer: Option<&mut impl PageSink>,
+    ) -> Result<Option<Bytes>, ChunkError> {
+        // A bloom filter has to be held against each value.
+        let suits = CopiedPage::suits(header, self.column) && self.recipe.bloom_filter.is_none();
+        match (offered, writer) {
+            (Some(body), Some(writer)) if suits => Ok(writer.end_copied_page()?.then_some(body)),
+            _ => Ok(None),
+        }
+    }
+
     /// `last_cut` is where the piece before ended in this chunk, and becomes where this one does.
     pub fn read_piece(
         &self,
@@ -242,15 +258,18 @@ impl ColumnJob<'_> {
                 }
                 continue;
             }
+            let mut offered = None;
             if let Some(writer) =
                 writer.as_mut().filter(|writer| may_copy && writer.would_copy(&header))
             {
-                writer.offer(original().map_err(SourceError::from)?);
+                let original = original().map_err(SourceError::from)?;
+                offered = Some(original.body.clone());
+                writer.offer(original);
             }
             at.values += header.values as u64;
             let is_digested = cut.is_some_and(|cut| cut.offset == page_start.offset);
-            let digest = if is_digested { None } else { digest.as_deref_mut() };
-            pages.decode(&header, digest, |batch| {
+            let mut digest = if is_digested { None } else { digest.as_deref_mut() };
+            let is_digest_due = pages.decode(&header, digest.as_deref_mut(), |batch| {
                 if at.rows == 0 && !batch.starts_a_row() {
                     return Err(damaged("it starts in the middle of a row"));
                 }
@@ -261,6 +280,11 @@ impl ColumnJob<'_> {
                     _ => Ok(()),
                 }
             })?;
+            if let Some(digest) = digest.filter(|_| is_digest_due) {
+                let copy = self.end_copy(&header, offered, writer.as_deref_mut())?;
+                let stored = copy.as_deref().map(|bytes| StoredBody { bytes, codec });
+                pages.digest(&header, stored, digest)?;
+            }
             if at.rows > piece.rows.end && piece.rows.end < group.rows {
                 *last_cut = Some(page_start);
                 return Ok(());
@@ -348,12 +372,14 @@ impl PageDecoder<'_> {
         Ok(None)
     }
 
+    /// The parquet crate's decoding goes into the `digest`. Ours must not: it gives true, for
+    /// [`Self::digest`] to read the page again.
     fn decode(
         &mut self,
         header: &Header,
         mut digest: Option<&mut ColumnDigest>,
         mut take: impl FnMut(Batch) -> Result<(), ChunkError>,
-    ) -> Result<(), ChunkError> {
+    ) -> Result<bool, ChunkError> {
         let column = self.job.column;
         let scratch = &mut *self.scratch;
         let page = DataPage::split(header, &scratch.page[..header.uncompressed], column)?;
@@ -376,10 +402,7 @@ impl PageDecoder<'_> {
                 &scratch.dictionary
             };
             decode_natively(&page, column, dictionary, &mut scratch.native, take)?;
-            if let Some(digest) = digest {
-                digest.add_page(&page, column, &mut scratch.digest)?;
-            }
-            return Ok(());
+            return Ok(true);
         }
         check_delta_headers(&page)?;
         let library = Self::library(&mut self.library, column)?;
@@ -393,6 +416,22 @@ impl PageDecoder<'_> {
             }
             take(scratch.decoded.batch())?;
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// `copy` is the page's body, if the output has that.
+    fn digest(
+        &mut self,
+        header: &Header,
+        copy: Option<StoredBody>,
+        digest: &mut ColumnDigest,
+    ) -> Result<(), SourceError> {
+        let column = self.job.column;
+        let ReadScratch { page, digest: buffers, .. } = &mut *self.scratch;
+        let page = DataPage::split(header, &page[..header.uncompressed], column)?;
+        match copy {
+            Some(stored) => digest.add_copied_page(&page, stored, column, buffers),
+            None => digest.add_page(&page, column, buffers),
+        }
     }
 }

@@ -9,6 +9,7 @@ use parquet::data_type::SliceAsBytes;
 use twox_hash::XxHash3_128;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::copied_page::{CopiedPage, StoredBody};
 use super::fingerprint::fingerprint;
 use super::footer::Column;
 use super::read::{DataPage, Decoded, is_dictionary_coded};
@@ -21,12 +22,17 @@ pub struct ColumnDigest {
     reps: Xxh3Default,
     defs: Xxh3Default,
     values: XxHash3_128,
+    /// How many are in those hashes.
+    levels: u64,
+    copied_pages: Vec<CopiedPage>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sum {
     pub levels: [u128; 2],
     pub values: u128,
+    /// They are in neither hash.
+    pub copied_pages: Vec<CopiedPage>,
 }
 
 pub struct DigestBuffers {
@@ -67,7 +73,12 @@ impl ColumnDigest {
         Sum {
             levels: [self.reps.digest128(), self.defs.digest128()],
             values: self.values.finish_128(),
+            copied_pages: self.copied_pages.clone(),
         }
+    }
+
+    pub fn levels(&self) -> u64 {
+        self.levels
     }
 
     /// Adds what the parquet crate has decoded.
@@ -76,6 +87,7 @@ impl ColumnDigest {
     }
 
     pub fn add(&mut self, reps: &[u8], defs: &[u8], fingerprints: &[u64]) {
+        self.levels += defs.len().max(fingerprints.len()) as u64;
         self.reps.update(reps);
         self.defs.update(defs);
         self.values.write(u64::slice_as_bytes(fingerprints));
@@ -88,7 +100,26 @@ impl ColumnDigest {
         column: &Column,
         buffers: &mut DigestBuffers,
     ) -> Result<(), SourceError> {
+        self.levels += page.header.values as u64;
         self.try_add_page(page, column, buffers).ok_or_else(unreadable)
+    }
+
+    /// Adds a page for which [`CopiedPage::suits`] holds, and which the output has as it is `stored`.
+    pub fn add_copied_page(
+        &mut self,
+        page: &DataPage,
+        stored: StoredBody,
+        column: &Column,
+        buffers: &mut DigestBuffers,
+    ) -> Result<(), SourceError> {
+        let levels = page.header.values;
+        let values = read_levels(page.defs, column.max_def, levels, &mut buffers.levels, |_| {});
+        let values = values.ok_or_else(unreadable)?;
+        match CopiedPage::note(self.levels, page, values, stored, column) {
+            Some(copy) => self.copied_pages.push(copy),
+            None => self.add_page(page, column, buffers)?,
+        }
+        Ok(())
     }
 
     fn try_add_page(
@@ -98,9 +129,10 @@ impl ColumnDigest {
         buffers: &mut DigestBuffers,
     ) -> Option<()> {
         let DigestBuffers { dictionary, levels, fingerprints } = buffers;
-        add_levels(&mut self.reps, page.reps, column.max_rep, page.header.values, levels)?;
+        let all = page.header.values;
+        read_levels(page.reps, column.max_rep, all, levels, |block| self.reps.update(block))?;
         let count =
-            add_levels(&mut self.defs, page.defs, column.max_def, page.header.values, levels)?;
+            read_levels(page.defs, column.max_def, all, levels, |block| self.defs.update(block))?;
         let mut add = |block: &[u64]| self.values.write(u64::slice_as_bytes(block));
         if count == 0 {
             Some(())
@@ -137,12 +169,12 @@ impl ColumnDigest {
 }
 
 /// Gives the number of levels that are at the maximum.
-fn add_levels(
-    hash: &mut Xxh3Default,
+fn read_levels(
     stream: &[u8],
     max: u8,
     count: usize,
     buffer: &mut [u8],
+    mut hand_on: impl FnMut(&[u8]),
 ) -> Option<usize> {
     let Some(highest_bit) = max.checked_ilog2() else {
         return Some(count);
@@ -156,7 +188,7 @@ fn add_levels(
         |level| Some(level as u8),
         |block| {
             at_max += usize::from(block.iter().map(|level| u16::from(*level == max)).sum::<u16>());
-            hash.update(block);
+            hand_on(block);
         },
     )?;
     Some(at_max)

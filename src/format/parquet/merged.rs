@@ -142,7 +142,7 @@ impl Common {
             rows,
             tail: written.tail,
             left_out,
-            sums: columns.iter().map(|column| column.sum).collect(),
+            sums: columns.iter().map(|column| column.sum.clone()).collect(),
             merge_key,
             spans: written.spans,
             largest_page: written.largest_page,

@@ -24,6 +24,10 @@ pub trait PageSink {
     fn offer(&mut self, _page: Original) {}
 
     fn push(&mut self, batch: Batch) -> Result<(), ChunkError>;
+
+    fn end_copied_page(&mut self) -> Result<bool, ChunkError> {
+        Ok(false)
+    }
 }
 
 impl PageSink for ChunkWriter<'_> {
@@ -54,5 +58,9 @@ impl PageSink for ChunkWriter<'_> {
 
     fn push(&mut self, batch: Batch) -> Result<(), ChunkError> {
         self.push(batch)
+    }
+
+    fn end_copied_page(&mut self) -> Result<bool, ChunkError> {
+        self.end_copied_page()
     }
 }

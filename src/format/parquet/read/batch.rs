@@ -188,7 +188,7 @@ impl Entries {
         &self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: u32) -> &[u8] {
         let index = index as usize;
         match self.width {

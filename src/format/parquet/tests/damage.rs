@@ -19,7 +19,7 @@ use crate::format::parquet::thrift::{
     BINARY, Fields, LIST, STRUCT, put_binary, put_list_header, put_struct, put_varint,
 };
 use crate::format::parquet::{limits, verify};
-use crate::format::{MergeError, MergeSettings, SourceError, Unfit};
+use crate::format::{Engine, MergeError, MergeSettings, SourceError, Unfit};
 use crate::plan::SkipReason;
 
 pub fn spoil(file: &Bytes, rng: &mut Rng) -> Bytes {
@@ -50,9 +50,15 @@ pub fn check_damaged(good: &Bytes, damaged: Bytes) {
         let (merged, output) =
             try_merge(&files, &MergeSettings { engine, ..MergeSettings::default() }, AMPLE)
                 .unwrap();
-        verify(&merged, Arc::new(output), AMPLE).unwrap();
+        verify(&merged, Arc::new(output.clone()), AMPLE).unwrap();
         assert!(merged.left_out.iter().all(|(index, _)| *index == 0));
-        merged.left_out.is_empty().then_some(merged.sums)
+        let is_whole = merged.left_out.is_empty();
+        let has_copies = merged.sums.iter().any(|sum| !sum.copied_pages.is_empty());
+        // The values of copied pages are in no digest, until the other engine reads the output.
+        let by_values = MergeSettings { engine: Engine::Values, ..MergeSettings::default() };
+        let digested =
+            if has_copies { try_merge(&[output], &by_values, AMPLE).unwrap().0 } else { merged };
+        is_whole.then_some(digested.sums)
     });
     if let [Some(pages), Some(values)] = sums {
         assert_eq!(pages, values);

@@ -1,6 +1,7 @@
 //! Merges in memory, judged by the parquet crate's Arrow reader and its writer's statistics.
 
 mod codecs;
+mod copies;
 mod crafted;
 mod damage;
 mod decoders;

@@ -1,111 +1,46 @@
-//! Decodes one stored chunk, for the digest and for the check of its claims.
+//! Goes through one stored chunk, for the digest and for the check of its claims.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use parquet::basic::{Encoding, Type};
+use parquet::basic::Type;
 use parquet::column::page::{Page, PageReader};
-use parquet::data_type::SliceAsBytes;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::ChunkReader;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::claims::{Claims, DecodedPage};
+use super::dictionary::{StoredDictionary, decoder};
 use super::mismatch::{Checked, ensure};
 use super::page_index::PageLocation;
 use super::stored_chunk::StoredChunk;
 use crate::format::VerifyError;
-use crate::format::parquet::digest::ColumnDigest;
+use crate::format::parquet::codec::Codec;
+use crate::format::parquet::copied_page::{CopiedPage, StoredBody};
+use crate::format::parquet::digest::{ColumnDigest, Sum};
 use crate::format::parquet::footer::Column;
-use crate::format::parquet::read::{DecodeMode, Decoded, LibraryDecoder, is_dictionary_coded};
+use crate::format::parquet::read::{Decoded, LibraryDecoder, is_dictionary_coded};
 
-fn decoder(column: &Column) -> Checked<LibraryDecoder> {
-    LibraryDecoder::new(column, DecodeMode::Fingerprints).map_err(VerifyError::Mismatch)
+/// What a column's chunks have shown so far.
+pub struct ColumnProgress<'a> {
+    digest: ColumnDigest,
+    /// Those that are still to come.
+    copied_pages: &'a [CopiedPage],
 }
 
-/// A decoded dictionary. For speed, the crate is given a dictionary of numbers that stand in for the
-/// values. Those are the values' fingerprints, or their indices if the claims need the values' bytes.
-struct StoredDictionary {
-    decoder: LibraryDecoder,
-    entries: Option<DecodedEntries>,
-}
-
-struct DecodedEntries {
-    fingerprints: Vec<u64>,
-    bytes: Vec<u8>,
-    /// The offset of each in `bytes`. A last offset marks the end.
-    starts: Vec<u32>,
-    /// By the current page.
-    is_used: Vec<bool>,
-}
-
-impl StoredDictionary {
-    fn decode(
-        page: Bytes,
-        count: u32,
-        column: &Column,
-        keeps_bytes: bool,
-        decoded: &mut Decoded,
-    ) -> Checked<Self> {
-        let mut bytes = Vec::with_capacity(if keeps_bytes { page.len() } else { 0 });
-        let mut fingerprints = Vec::new();
-        let mut starts = vec![0];
-        let mut values = decoder(&Column { max_def: 0, max_rep: 0, ..column.clone() })?;
-        values.feed(LibraryDecoder::v1_page(page, count, Encoding::PLAIN));
-        while values.next(decoded).map_err(VerifyError::Mismatch)? {
-            fingerprints.extend_from_slice(&decoded.fingerprints);
-            if keeps_bytes {
-                for value in values.values() {
-                    bytes.extend_from_slice(value);
-                    starts.push(bytes.len() as u32);
-                }
-            }
-        }
-        let count = fingerprints.len();
-        let places: Vec<u64> = if keeps_bytes { (0..count as u64).collect() } else { Vec::new() };
-        let stand_ins = u64::slice_as_bytes(if keeps_bytes { &places } else { &fingerprints });
-        let mut decoder =
-            decoder(&Column { physical: Type::INT64, width: Some(8), ..column.clone() })?;
-        decoder.feed_dictionary(Bytes::copy_from_slice(stand_ins), count);
-        let entries = keeps_bytes.then(|| DecodedEntries {
-            fingerprints,
-            bytes,
-            starts,
-            is_used: vec![false; count],
-        });
-        Ok(Self { decoder, entries })
-    }
-}
-
-impl DecodedEntries {
-    /// Turns places into fingerprints, and notes them as used.
-    fn look_up(&mut self, places: &mut [u64]) {
-        let is_used = &mut self.is_used[..];
-        let fingerprints = &self.fingerprints[..];
-        for slot in places {
-            is_used[*slot as usize] = true;
-            *slot = fingerprints[*slot as usize];
-        }
+impl<'a> ColumnProgress<'a> {
+    pub fn new(copied_pages: &'a [CopiedPage]) -> Self {
+        Self { digest: ColumnDigest::default(), copied_pages }
     }
 
-    fn end_page(&mut self, claims: &mut Claims) -> Checked {
-        const BLOCK: usize = 64;
-        let mut used = Vec::new();
-        for (number, flags) in self.is_used.chunks_mut(BLOCK).enumerate() {
-            // A page uses few blocks of a large dictionary.
-            if flags.iter().fold(false, |any, flag| any | flag) {
-                let mut places = [0; BLOCK];
-                let mut len = 0;
-                for (flag, place) in flags.iter_mut().zip(number * BLOCK..) {
-                    // Without a branch, which could not be predicted.
-                    places[len] = place;
-                    len += usize::from(std::mem::take(flag));
-                }
-                used.extend_from_slice(&places[..len]);
-            }
-        }
-        let value =
-            |at: &usize| &self.bytes[self.starts[*at] as usize..self.starts[at + 1] as usize];
-        claims.check_values(|| used.iter().map(value))
+    /// What the next data page must be, if it is a copy.
+    fn due_copy(&self) -> Option<&'a CopiedPage> {
+        self.copied_pages.first().filter(|copy| copy.place == self.digest.levels())
+    }
+
+    pub fn finish(self) -> Checked<Sum> {
+        ensure(self.copied_pages.is_empty(), "it lacks a page that was copied")?;
+        Ok(self.digest.sum())
     }
 }
 
@@ -114,56 +49,133 @@ pub fn check_chunk(
     stored: StoredChunk,
     chunk: &ColumnChunkMetaData,
     column: &Column,
-    mut claims: Claims,
+    claims: Claims,
     decoded: &mut Decoded,
-    digest: &mut ColumnDigest,
+    progress: &mut ColumnProgress,
 ) -> Checked<u64> {
-    // The fingerprint of a number is the number itself, so the claims need no other copy of it.
-    let number_width = match column.physical {
-        Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY => None,
-        _ => column.width,
-    };
-    let needs_bytes = number_width.is_none() && claims.concern_values();
     let stored = Arc::new(stored);
     let mut pages = SerializedPageReader::new(stored.clone(), chunk, 0, None)?;
-    let mut direct = decoder(column)?;
-    let mut dictionary = None;
-    let mut rows = 0;
-    let mut levels = 0;
-    while let Some(page) = pages.get_next_page()? {
-        let counts_in_header = match page {
-            Page::DictionaryPage { buf, num_values, .. } => {
-                ensure(
-                    dictionary.is_none() && levels == 0,
-                    "its dictionary is not its first page",
-                )?;
-                dictionary =
-                    Some(StoredDictionary::decode(buf, num_values, column, needs_bytes, decoded)?);
-                continue;
+    let mut check = ChunkCheck {
+        stored: &stored,
+        chunk,
+        column,
+        claims,
+        direct: decoder(column)?,
+        dictionary: None,
+        rows: 0,
+        levels: 0,
+    };
+    loop {
+        if let Some(copy) = progress.due_copy().filter(|_| check.awaits_data_page()) {
+            pages.skip_next_page()?;
+            check.copied_page(copy)?;
+            progress.copied_pages = &progress.copied_pages[1..];
+            continue;
+        }
+        match pages.get_next_page()? {
+            Some(Page::DictionaryPage { buf, num_values, .. }) => {
+                check.dictionary_page(buf, num_values, decoded)?
             }
+            Some(page) => check.data_page(page, decoded, &mut progress.digest)?,
+            None => break,
+        }
+    }
+    ensure(check.levels as i64 == chunk.num_values(), "its number of values differs")?;
+    check.claims.end_chunk().map(|()| check.rows)
+}
+
+struct ChunkCheck<'a> {
+    stored: &'a StoredChunk,
+    chunk: &'a ColumnChunkMetaData,
+    column: &'a Column,
+    claims: Claims<'a>,
+    /// For the pages that don't use the dictionary.
+    direct: LibraryDecoder,
+    dictionary: Option<StoredDictionary>,
+    /// Of the pages so far.
+    rows: u64,
+    levels: u64,
+}
+
+/// The fingerprint of a number is the number itself, so the claims need no other copy of it.
+fn number_width(column: &Column) -> Option<usize> {
+    match column.physical {
+        Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY => None,
+        _ => column.width,
+    }
+}
+
+impl ChunkCheck<'_> {
+    fn awaits_data_page(&self) -> bool {
+        let awaits_dictionary =
+            self.chunk.dictionary_page_offset().is_some() && self.dictionary.is_none();
+        !awaits_dictionary && (self.levels as i64) < self.chunk.num_values()
+    }
+
+    fn dictionary_page(&mut self, page: Bytes, count: u32, decoded: &mut Decoded) -> Checked {
+        let is_first = self.dictionary.is_none() && self.levels == 0;
+        ensure(is_first, "its dictionary is not its first page")?;
+        let needs_bytes = number_width(self.column).is_none() && self.claims.concern_values();
+        self.dictionary =
+            Some(StoredDictionary::decode(page, count, self.column, needs_bytes, decoded)?);
+        Ok(())
+    }
+
+    /// Counts the levels of the data page that the reader has come to, and says where it lies.
+    fn begin_page(&mut self, levels: u64) -> Checked<PageLocation> {
+        self.levels += levels;
+        ensure(self.levels as i64 <= self.chunk.num_values(), "its number of values differs")?;
+        let (offset, header) = self.stored.last_page()?;
+        let len = (header.len + header.compressed) as u64;
+        Ok(PageLocation { offset, len, first_row: self.rows })
+    }
+
+    fn copied_page(&mut self, copy: &CopiedPage) -> Checked {
+        let (offset, header) = self.stored.last_page()?;
+        let bytes = self.stored.get_bytes(offset + header.len as u64, header.compressed)?;
+        let codec = Codec::from_id(self.chunk.compression_codec() as u8);
+        let is_as_copied = |codec| copy.is_stored_as(&header, StoredBody { bytes: &bytes, codec });
+        ensure(codec.is_ok_and(is_as_copied), "a page that was copied differs")?;
+        let location = self.begin_page(copy.levels as u64)?;
+        self.rows += copy.levels as u64;
+        self.claims.check_copy(copy)?;
+        self.claims.end_page(&DecodedPage {
+            location,
+            encoding: header.encoding,
+            starts_a_row: true,
+            values: copy.values as u64,
+            nulls: (copy.levels - copy.values) as u64,
+        })
+    }
+
+    fn data_page(
+        &mut self,
+        page: Page,
+        decoded: &mut Decoded,
+        digest: &mut ColumnDigest,
+    ) -> Checked {
+        let counts_in_header = match page {
             Page::DataPageV2 { num_rows, num_nulls, .. } => Some([num_rows, num_nulls]),
-            Page::DataPage { .. } => None,
+            _ => None,
         };
-        let place = stored.last_page();
-        let page_levels = u64::from(page.num_values());
-        levels += page_levels;
-        ensure(levels as i64 <= chunk.num_values(), "its number of values differs")?;
+        let levels = u64::from(page.num_values());
+        let location = self.begin_page(levels)?;
         let encoding = page.encoding();
-        let first_row = rows;
-        let (decoder, mut entries) = match &mut dictionary {
+        let (decoder, mut entries) = match &mut self.dictionary {
             Some(StoredDictionary { decoder, entries }) if is_dictionary_coded(encoding) => {
                 (decoder, entries.as_mut())
             }
-            _ => (&mut direct, None),
+            _ => (&mut self.direct, None),
         };
         let mut starts_a_row = None;
+        let mut rows = 0;
         let mut values = 0;
         decoder.feed(page);
         while decoder.next(decoded).map_err(VerifyError::Mismatch)? {
-            match (&mut entries, number_width) {
+            match (&mut entries, number_width(self.column)) {
                 (Some(entries), _) => entries.look_up(&mut decoded.fingerprints),
-                (None, Some(width)) => claims.check_numbers(&decoded.fingerprints, width)?,
-                (None, None) => claims.check_values(|| decoder.values())?,
+                (None, Some(width)) => self.claims.check_numbers(&decoded.fingerprints, width)?,
+                (None, None) => self.claims.check_values(|| decoder.values())?,
             }
             starts_a_row.get_or_insert(decoded.batch().starts_a_row());
             rows += decoded.batch().rows() as u64;
@@ -171,21 +183,15 @@ pub fn check_chunk(
             digest.add_decoded(decoded);
         }
         if let Some(entries) = entries {
-            entries.end_page(&mut claims)?;
+            entries.end_page(&mut self.claims)?;
         }
-        let nulls = page_levels - values;
+        self.rows += rows;
+        let nulls = levels - values;
         ensure(
-            counts_in_header.is_none_or(|said| said.map(u64::from) == [rows - first_row, nulls]),
+            counts_in_header.is_none_or(|said| said.map(u64::from) == [rows, nulls]),
             "a page's count of rows or nulls is wrong",
         )?;
-        claims.end_page(&DecodedPage {
-            location: PageLocation { offset: place.start, len: place.end - place.start, first_row },
-            encoding,
-            starts_a_row: starts_a_row == Some(true),
-            values,
-            nulls,
-        })?;
+        let starts_a_row = starts_a_row == Some(true);
+        self.claims.end_page(&DecodedPage { location, encoding, starts_a_row, values, nulls })
     }
-    ensure(levels as i64 == chunk.num_values(), "its number of values differs")?;
-    claims.end_chunk().map(|()| rows)
 }

@@ -6,10 +6,11 @@ use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::mismatch::{Checked, ensure};
-use super::order::Rank;
 use super::page_index::{ASCENDING, DESCENDING, PageEntry, PageIndexes, PageLocation};
 use crate::format::VerifyError;
+use crate::format::parquet::copied_page::CopiedPage;
 use crate::format::parquet::footer::Column;
+use crate::format::parquet::rank::Rank;
 use crate::storage::ReadAt;
 
 const WRONG_BOUND: &str = "a bound in its statistics is wrong";
@@ -121,7 +122,13 @@ impl<'a> Claims<'a> {
             bits.iter().all(|bits| filter.check(&bits.to_le_bytes()[..width]))
         })?;
         let order = self.column.order;
-        self.check_extremes(|| Rank::extremes_of_numbers(bits, width, order))
+        self.check_extremes(|| Rank::extremes_of_numbers(bits.iter().copied(), width, order))
+    }
+
+    /// The same for all values of a copied page, of which only the extremes are known.
+    pub fn check_copy(&mut self, copy: &CopiedPage) -> Checked {
+        ensure(self.bloom_filter.is_none(), "its bloom filter can't be checked")?;
+        self.check_extremes(|| copy.extremes())
     }
 
     fn check_bloom_filter(&self, has_all: impl FnOnce(&Sbbf) -> bool) -> Checked {

@@ -6,8 +6,8 @@
 
 mod chunk;
 mod claims;
+mod dictionary;
 mod mismatch;
-mod order;
 mod page_index;
 mod stored_chunk;
 
@@ -20,12 +20,11 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMe
 use parquet::schema::types::{SchemaDescriptor, Type as SchemaType};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use self::chunk::check_chunk;
+use self::chunk::{ColumnProgress, check_chunk};
 use self::claims::Claims;
 use self::mismatch::{Checked, ensure};
 use self::page_index::PageIndexes;
 use self::stored_chunk::StoredChunk;
-use super::digest::ColumnDigest;
 use super::footer::{Column, Footer};
 use super::merged::Merged;
 use super::read::{Decoded, LibraryDecoder, Window};
@@ -83,17 +82,17 @@ pub fn verify(
     numbers.sort_by_cached_key(|number| Reverse(size(*number)));
     let check_column = |decoded: &mut Decoded, number: usize| {
         let check = || {
-            let mut digest = ColumnDigest::default();
+            let expected = &merged.sums[number];
+            let mut progress = ColumnProgress::new(&expected.copied_pages);
             for group in metadata.row_groups() {
                 let chunk = group.column(number);
                 let column = &columns[number];
                 let pages = StoredChunk::new(&stored, chunk, read_ahead, merged.largest_page);
                 let claims = Claims::of(chunk, column, &indexes, &*stored)?;
-                let rows = check_chunk(pages, chunk, column, claims, decoded, &mut digest)?;
+                let rows = check_chunk(pages, chunk, column, claims, decoded, &mut progress)?;
                 ensure(rows as i64 == group.num_rows(), "its number of rows differs")?;
             }
-            let found = digest.sum();
-            let expected = merged.sums[number];
+            let found = progress.finish()?;
             ensure(found.levels == expected.levels, "its nulls or lists differ")?;
             ensure(found.values == expected.values, "its values differ")
         };

@@ -1,6 +1,5 @@
 //! One chunk of the stored file, for the parquet crate's page reader.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::buf::Reader;
@@ -10,14 +9,15 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::format::SourceError;
+use super::mismatch::Checked;
 use crate::format::parquet::read::{Header, HeldBytes, Window};
+use crate::format::{SourceError, VerifyError};
 use crate::storage::ReadAt;
 
 pub struct StoredChunk {
     data: Arc<dyn ReadAt>,
     held: Mutex<HeldBytes>,
-    last_page: Mutex<Range<u64>>,
+    last_page: Mutex<Option<(u64, Header)>>,
     end: u64,
     read_ahead: usize,
     largest_page: usize,
@@ -41,9 +41,9 @@ impl StoredChunk {
         }
     }
 
-    /// Where the page that was read last lies, with its header.
-    pub fn last_page(&self) -> Range<u64> {
-        self.last_page.lock().clone()
+    /// The offset and the header of the page that the crate has come to.
+    pub fn last_page(&self) -> Checked<(u64, Header)> {
+        self.last_page.lock().ok_or_else(|| VerifyError::Mismatch("it has no page".into()))
     }
 
     fn read(
@@ -78,7 +78,7 @@ impl ChunkReader for StoredChunk {
                 Err(SourceError::damaged("a page is larger than any written"))
             }
             header => {
-                *self.last_page.lock() = start..start + (header.len + header.compressed) as u64;
+                *self.last_page.lock() = Some((start, header));
                 Ok(window.share(start, header.len)?)
             }
         });

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::byte_range::ByteRange;
 use crate::format::parquet::footer::{Column, Order};
 use crate::format::parquet::read::plain_values;
 
@@ -45,32 +46,14 @@ fn compare_decimals(one: &[u8], other: &[u8]) -> Ordering {
     sign_byte(other).cmp(&sign_byte(one)).then_with(|| one_extended.cmp(other_extended))
 }
 
-/// Compares short values a word at a time. Most differ early, so that beats a call of `memcmp`.
 #[inline(always)]
-fn compare_bytes(one: &[u8], other: &[u8]) -> Ordering {
-    let shared = one.len().min(other.len());
-    if !(8..=64).contains(&shared) {
-        return one.cmp(other);
-    }
-    // The last word overlaps the one before it.
-    let word = |value: &[u8], at: usize| {
-        value[at.min(shared - 8)..].first_chunk().map_or(0, |word| u64::from_be_bytes(*word))
-    };
-    let mut at = 0;
-    while at + 8 < shared && word(one, at) == word(other, at) {
-        at += 8;
-    }
-    (word(one, at), one.len()).cmp(&(word(other, at), other.len()))
-}
-
-#[inline(always)]
-pub fn compare(order: Order, one: &[u8], other: &[u8]) -> Ordering {
+pub fn is_less(order: Order, one: &[u8], other: &[u8]) -> bool {
     match order {
-        Order::Decimal => compare_decimals(one, other),
+        Order::Decimal => compare_decimals(one, other).is_lt(),
         _ if is_number(order) => {
-            (flip(aligned(one), order) as i64).cmp(&(flip(aligned(other), order) as i64))
+            (flip(aligned(one), order) as i64) < (flip(aligned(other), order) as i64)
         }
-        _ => compare_bytes(one, other),
+        _ => one < other,
     }
 }
 
@@ -94,11 +77,20 @@ impl Bounds {
             (order, _) => {
                 let first = values.next()?;
                 let (mut min, mut max) = (first, first);
+                let mut known = ByteRange::EMPTY;
                 for value in values {
-                    if compare(order, value, min).is_lt() {
+                    if known.surely_holds(value) {
+                        continue;
+                    }
+                    if is_less(order, value, min) {
                         min = value;
-                    } else if compare(order, value, max).is_gt() {
+                    } else if is_less(order, max, value) {
                         max = value;
+                    } else {
+                        continue;
+                    }
+                    if order == Order::Bytes {
+                        known = ByteRange::between(min, max);
                     }
                 }
                 // The start of a decimal does not sort as the whole does.
@@ -157,10 +149,10 @@ impl Bounds {
     }
 
     pub fn widen(&mut self, other: Self, order: Order) {
-        if compare(order, &other.min, &self.min).is_lt() {
+        if is_less(order, &other.min, &self.min) {
             self.min = other.min;
         }
-        if compare(order, &other.max, &self.max).is_gt() {
+        if is_less(order, &self.max, &other.max) {
             self.max = other.max;
         }
     }
@@ -196,27 +188,4 @@ fn text_above(start: &str) -> Option<Vec<u8>> {
 fn bytes_above(start: &[u8]) -> Option<Vec<u8>> {
     let at = start.iter().rposition(|byte| *byte < 0xff)?;
     Some([&start[..at], &[start[at] + 1]].concat())
-}
-
-#[cfg(test)]
-pub mod tests {
-    use super::*;
-
-    /// Of every length around the sizes of words, and alike but for one byte.
-    pub fn near_misses() -> Vec<Vec<u8>> {
-        let changed = |len: usize, at: usize, byte| {
-            (0..len).map(|place| if place == at { byte } else { 7 }).collect()
-        };
-        let lens = [0, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 64, 65].into_iter();
-        let places = lens.flat_map(|len| (0..=len).map(move |at| (len, at)));
-        places.flat_map(|(len, at)| [0, 0x80].map(|byte| changed(len, at, byte))).collect()
-    }
-
-    #[test]
-    fn bytes_compare_as_slices_do() {
-        let values = near_misses();
-        for (one, other) in values.iter().flat_map(|one| values.iter().map(move |it| (one, it))) {
-            assert_eq!(compare_bytes(one, other), one.cmp(other));
-        }
-    }
 }

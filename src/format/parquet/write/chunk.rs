@@ -67,6 +67,7 @@ pub struct ChunkWriter<'a> {
     /// The source's page whose values come next, and the one whose values are pending.
     offered: Option<Original>,
     original: Option<Original>,
+    copied_pages: usize,
     values: u64,
     layout: ChunkLayout,
     summary: ChunkSummary<'a>,
@@ -98,6 +99,7 @@ impl<'a> ChunkWriter<'a> {
             waiting: Vec::new(),
             offered: None,
             original: None,
+            copied_pages: 0,
             values: 0,
             layout: ChunkLayout::default(),
             summary: ChunkSummary::new(column, recipe),
@@ -242,6 +244,15 @@ impl<'a> ChunkWriter<'a> {
         self.append(batch)
     }
 
+    /// Ends the page that was offered and pushed, and with it a row. True if it is stored as it was.
+    pub fn end_copied_page(&mut self) -> Result<bool, ChunkError> {
+        let copied_before = self.copied_pages;
+        if self.original.is_some() {
+            self.end_page()?;
+        }
+        Ok(self.copied_pages > copied_before)
+    }
+
     fn page_is_due(&self) -> bool {
         let page = &self.buffers.page;
         let page_bytes = self.recipe.room.page_bytes;
@@ -370,6 +381,7 @@ impl<'a> ChunkWriter<'a> {
             let is_whole = original.header.values == page.levels && page.values > 0;
             is_whole && is_dictionary_coded(original.header.encoding) == entries.is_some()
         });
+        self.copied_pages += usize::from(original.is_some());
         let size = entries.map_or(0, Entries::len);
         let finished = maker
             .data(page, self.column, encoding, size, original, self.style)

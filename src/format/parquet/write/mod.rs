@@ -5,6 +5,7 @@
 //! row group ends, and which rows it gets, is decided outside this folder.
 
 mod bounds;
+mod byte_range;
 mod chunk;
 mod dictionary;
 mod direct;
@@ -17,7 +18,7 @@ mod renumbering;
 mod summary;
 
 #[cfg(test)]
-pub use bounds::tests::near_misses;
+pub use byte_range::tests::near_misses;
 pub use chunk::{ChunkWriter, WriteBuffers};
 pub use dictionary::Dictionary;
 pub use file::{FileWriter, Span};

@@ -3,7 +3,7 @@
 use parquet::basic::Type;
 use parquet::bloom_filter::Sbbf;
 
-use super::bounds::{Bounds, compare};
+use super::bounds::{Bounds, is_less};
 use super::page::Pending;
 use super::recipe::Recipe;
 use crate::format::parquet::footer::{Column, Order};
@@ -147,8 +147,8 @@ impl<'a> ChunkSummary<'a> {
         let pages = self.pages.as_ref()?;
         let bounded = pages.iter().filter_map(|page| page.bounds.as_ref());
         let rises = |one: &Bounds, next: &Bounds| {
-            compare(self.column.order, &one.min, &next.min).is_le()
-                && compare(self.column.order, &one.max, &next.max).is_le()
+            !is_less(self.column.order, &next.min, &one.min)
+                && !is_less(self.column.order, &next.max, &one.max)
         };
         let boundary_order = if bounded.clone().is_sorted_by(|one, next| rises(one, next)) {
             ASCENDING

@@ -2,13 +2,22 @@
 
 use std::cmp::Ordering;
 
-use crate::format::parquet::footer::{Column, Order};
+use super::footer::{Column, Order};
 
 const SIGN: u64 = 1 << 63;
 
 /// Sorts as the value that it stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Rank<'a>(i64, &'a [u8]);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnedRank(i64, Box<[u8]>);
+
+impl OwnedRank {
+    pub fn borrowed(&self) -> Rank<'_> {
+        Rank(self.0, &self.1)
+    }
+}
 
 impl Ord for Rank<'_> {
     #[inline(always)]
@@ -70,6 +79,11 @@ impl<'a> Rank<'a> {
         }
     }
 
+    /// `None` if it would hold more than `most_bytes`.
+    pub fn owned(self, most_bytes: usize) -> Option<OwnedRank> {
+        (self.1.len() <= most_bytes).then(|| OwnedRank(self.0, self.1.into()))
+    }
+
     /// `None` unless they are a lower and an upper bound that the format allows for the column.
     pub fn of_bounds([min, max]: [&'a [u8]; 2], column: &Column) -> Option<[Self; 2]> {
         let ranks = [min, max].map(|bound| Self::of(bound, column.order));
@@ -107,10 +121,14 @@ impl<'a> Rank<'a> {
     }
 
     /// The same for numbers of `width` bytes, given by their bits.
-    pub fn extremes_of_numbers(bits: &[u64], width: usize, order: Order) -> Option<[Self; 2]> {
+    pub fn extremes_of_numbers(
+        bits: impl Iterator<Item = u64>,
+        width: usize,
+        order: Order,
+    ) -> Option<[Self; 2]> {
         #[inline(always)]
-        fn extremes(bits: &[u64], shift: usize, order: Order) -> [i64; 2] {
-            let numbers = bits.iter().map(|bits| number(bits << shift, order));
+        fn extremes(bits: impl Iterator<Item = u64>, shift: usize, order: Order) -> [i64; 2] {
+            let numbers = bits.map(|bits| number(bits << shift, order));
             numbers.fold([i64::MAX, i64::MIN], |[min, max], it| [min.min(it), max.max(it)])
         }
         let shift = 64 - 8 * width;
@@ -120,7 +138,7 @@ impl<'a> Rank<'a> {
             Order::Float => extremes(bits, shift, Order::Float),
             _ => extremes(bits, shift, Order::Signed),
         };
-        (!bits.is_empty()).then(|| found.map(|number| Self(number, &[])))
+        (found[0] <= found[1]).then(|| found.map(|number| Self(number, &[])))
     }
 }
 
