@@ -12,6 +12,8 @@
 //! once and whole. So the permutation is checked, not trusted. The stored file must have the digest
 //! of the output's witness.
 
+use std::hint::select_unpredictable;
+
 use parquet::basic::Type;
 
 use super::digest::ColumnDigest;
@@ -149,8 +151,8 @@ pub struct Watch<'a> {
     fingerprints: Fingerprints,
     /// How many rows have started.
     rows: usize,
-    /// The hash of the row so far, unless it is dropped.
-    hash: Option<u64>,
+    /// How many levels the last of them has had.
+    levels_of_row: u64,
 }
 
 /// SplitMix64's finalizer: no two inputs give the same output.
@@ -161,9 +163,19 @@ fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
+/// Of a value, with the number of its row, its place in that, and its levels.
+#[inline(always)]
+fn hash_of_level(row: Option<u64>, place: u64, [rep, def]: [u8; 2], value: u64) -> u64 {
+    // Large odd factors keep the numbers that data tends to hold from making up for each other.
+    let of_row = row.unwrap_or(0).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let levels = place << 16 | u64::from(rep) << 8 | u64::from(def);
+    let key = of_row.wrapping_add(levels.wrapping_mul(0xd1b5_4a32_d192_ed03));
+    select_unpredictable(row.is_some(), mix(key ^ value), 0)
+}
+
 impl<'a> Watch<'a> {
     pub fn new(witness: &'a mut Witness, column: &'a Column) -> Self {
-        Self { witness, column, fingerprints: Fingerprints::default(), rows: 0, hash: None }
+        Self { witness, column, fingerprints: Fingerprints::default(), rows: 0, levels_of_row: 0 }
     }
 
     /// The indices of the next batches point into these entries.
@@ -174,25 +186,32 @@ impl<'a> Watch<'a> {
     /// `number_of` gives the number of the n-th row that it is shown, unless that is dropped.
     pub fn add(&mut self, batch: Batch, number_of: impl Fn(usize) -> Option<u64>) {
         let fingerprints = self.fingerprints.digest(batch, self.column, &mut self.witness.digest);
+        let max_def = self.column.max_def;
         // In locals, they stay in registers.
         let mut rows = self.rows;
-        let mut hash = self.hash;
         let mut sum = self.witness.rows_sum;
-        let mut values = 0;
-        for level in 0..batch.levels {
-            let [rep, def] = [batch.reps, batch.defs].map(|all| *all.get(level).unwrap_or(&0));
-            if rep == 0 {
-                hash = number_of(rows).map(|number| (number + 1) << 16);
+        if batch.reps.is_empty() && batch.values.count() == batch.levels {
+            for value in &fingerprints[..batch.levels] {
+                sum = sum.wrapping_add(hash_of_level(number_of(rows), 0, [0, max_def], *value));
                 rows += 1;
             }
-            let has_value = def == self.column.max_def;
-            let value = fingerprints[values] * u64::from(has_value);
-            values += usize::from(has_value);
-            hash = hash.map(|hash| mix(mix(hash ^ u64::from(rep) << 8 ^ u64::from(def)) ^ value));
-            sum = sum.wrapping_add(hash.unwrap_or(0));
+        } else {
+            let mut place = self.levels_of_row;
+            let mut values = 0;
+            // Rows and nulls come at random, so this is quicker than a branch for each.
+            for (level, &def) in batch.defs.iter().enumerate() {
+                let rep = *batch.reps.get(level).unwrap_or(&0);
+                rows += usize::from(rep == 0);
+                place = select_unpredictable(rep == 0, 0, place);
+                let value = select_unpredictable(def == max_def, fingerprints[values], 0);
+                values += usize::from(def == max_def);
+                let row = number_of(rows.wrapping_sub(1));
+                sum = sum.wrapping_add(hash_of_level(row, place, [rep, def], value));
+                place += 1;
+            }
+            self.levels_of_row = place;
         }
         self.rows = rows;
-        self.hash = hash;
         self.witness.rows_sum = sum;
     }
 }

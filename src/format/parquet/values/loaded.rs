@@ -13,6 +13,10 @@ pub const MOST_MEMORY: u64 = 1 << 30;
 const NO_VALUE: u32 = u32::MAX - u8::MAX as u32;
 const BATCH_LEVELS: usize = 4096;
 const BATCH_BYTES: usize = 128 << 10;
+/// Rows of a repeated column are looked up so many at a time.
+const ROWS_AT_ONCE: usize = 64;
+/// A row of up to so many levels is copied in one step.
+const SHORT_ROW: usize = 4;
 
 /// About what a chunk takes once it is loaded, with the table by which its entries are renumbered.
 pub fn loaded_bytes(chunk: &Chunk, column: &Column) -> u64 {
@@ -38,6 +42,8 @@ pub struct LoadedColumn {
     dictionary: Range<u32>,
     /// For each level, its place in `entries`.
     slots: Vec<u32>,
+    /// Whether any slot may lack a value.
+    has_nulls: bool,
     /// Both are empty unless the column repeats.
     reps: Vec<u8>,
     row_starts: Vec<u32>,
@@ -50,6 +56,7 @@ impl LoadedColumn {
             entries: Entries::new(column.width),
             dictionary: 0..0,
             slots: Vec::with_capacity(rows),
+            has_nulls: false,
             reps: Vec::new(),
             row_starts: Vec::new(),
         }
@@ -89,8 +96,8 @@ impl LoadedColumn {
     }
 
     pub fn push(&mut self, batch: Batch) {
-        let starts = batch.reps.iter().zip(self.slots.len() as u32..).filter(|(rep, _)| **rep == 0);
-        self.row_starts.extend(starts.map(|(_, at)| at));
+        self.add_row_starts(batch.reps);
+        self.has_nulls |= batch.values.count() < batch.levels;
         self.reps.extend_from_slice(batch.reps);
         match batch.values {
             Values::Plain { bytes, .. } => {
@@ -103,6 +110,17 @@ impl LoadedColumn {
                 self.add_slots(batch, |value| first + indices.get(value).unwrap_or(&0));
             }
         }
+    }
+
+    fn add_row_starts(&mut self, reps: &[u8]) {
+        let mut rows = self.row_starts.len();
+        self.row_starts.resize(rows + reps.len(), 0);
+        // Rows start at random, so this is quicker than a branch for each level.
+        for (rep, level) in reps.iter().zip(self.slots.len() as u32..) {
+            self.row_starts[rows] = level;
+            rows += usize::from(*rep == 0);
+        }
+        self.row_starts.truncate(rows);
     }
 
     fn add_slots(&mut self, batch: Batch, slot_of: impl Fn(usize) -> u32) {
@@ -148,6 +166,7 @@ impl LoadedColumn {
             entries,
             dictionary: 0..0,
             slots,
+            has_nulls: self.has_nulls,
             row_starts: row_starts.iter().map(|start| start - levels.start as u32).collect(),
             reps: self.reps.get(levels).unwrap_or_default().to_vec(),
         }
@@ -164,22 +183,31 @@ impl LoadedColumn {
         let mut slots = Vec::new();
         while !rows.is_empty() {
             self.take_batch(&mut rows, &mut slots, &mut reps);
-            defs.clear();
-            if self.max_def > 0 {
-                let def = |slot: &u32| slot.checked_sub(NO_VALUE).unwrap_or(self.max_def.into());
-                defs.extend(slots.iter().map(|slot| def(slot) as u8));
-            }
-            // Nulls come at random, so this is quicker than a branch for each.
             let levels = slots.len();
-            let mut values = 0;
-            for level in 0..levels {
-                slots[values] = slots[level];
-                values += usize::from(slots[level] < NO_VALUE);
-            }
-            let values = Values::Indices(&slots[..values], &self.entries);
+            self.take_out_nulls(&mut slots, &mut defs);
+            let values = Values::Indices(&slots, &self.entries);
             take(Batch { levels, reps: &reps, defs: &defs, values })?;
         }
         Ok(())
+    }
+
+    /// Leaves only the slots that have values, and gives the definition levels of all.
+    fn take_out_nulls(&self, slots: &mut Vec<u32>, defs: &mut Vec<u8>) {
+        defs.clear();
+        if !self.has_nulls {
+            return defs.resize(if self.max_def > 0 { slots.len() } else { 0 }, self.max_def);
+        }
+        let def = |slot: &u32| slot.checked_sub(NO_VALUE).unwrap_or(self.max_def.into());
+        defs.extend(slots.iter().map(|slot| def(slot) as u8));
+        // Nulls come at random, so this is quicker than a branch for each.
+        let all = &mut slots[..];
+        let mut values = 0;
+        for level in 0..all.len() {
+            let slot = all[level];
+            all[values] = slot;
+            values += usize::from(slot < NO_VALUE);
+        }
+        slots.truncate(values);
     }
 
     /// Takes a batch's worth from the front of `rows`, and gives their slots and repetition levels.
@@ -194,20 +222,37 @@ impl LoadedColumn {
             return;
         }
         let mut bytes = 0;
-        while slots.len() < BATCH_LEVELS
-            && bytes < BATCH_BYTES
-            && let Some(row) = rows.split_off_first()
-        {
-            for level in self.levels_of(*row as usize) {
-                let slot = self.slots[level];
-                slots.push(slot);
-                reps.extend(self.reps.get(level));
-                if has_long_values && slot < NO_VALUE {
-                    bytes += self.entries.get(slot).len();
+        let mut ranges = Vec::with_capacity(ROWS_AT_ONCE);
+        while !rows.is_empty() {
+            // In a loop of their own, the cache misses of these lookups overlap.
+            ranges.extend(rows.iter().take(ROWS_AT_ONCE).map(|row| self.levels_of(*row as usize)));
+            for levels in ranges.drain(..) {
+                *rows = &rows[1..];
+                append_row(&self.slots, levels.clone(), slots);
+                if !self.reps.is_empty() {
+                    append_row(&self.reps, levels.clone(), reps);
+                }
+                if has_long_values {
+                    let values = self.slots[levels].iter().filter(|slot| **slot < NO_VALUE);
+                    bytes += values.map(|slot| self.entries.get(*slot).len()).sum::<usize>();
+                }
+                if slots.len() >= BATCH_LEVELS || bytes >= BATCH_BYTES {
+                    return;
                 }
             }
         }
     }
+}
+
+/// A copy of a fixed length needs no branch on the row's own, which could not be predicted.
+#[inline(always)]
+fn append_row<T: Copy>(all: &[T], levels: Range<usize>, out: &mut Vec<T>) {
+    let len = out.len() + levels.len();
+    match all[levels.start..].first_chunk::<SHORT_ROW>() {
+        Some(short) if levels.len() <= SHORT_ROW => out.extend(*short),
+        _ => out.extend_from_slice(&all[levels]),
+    }
+    out.truncate(len);
 }
 
 /// The same batch with its values in `buffer`.
