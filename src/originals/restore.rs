@@ -16,6 +16,9 @@ use crate::swap::{Restoration, Session, SwapError, TarPaths, has_leftovers};
 use crate::util::parallel;
 
 const FILES_AT_ONCE: usize = 16;
+const LEAVES_AT_ONCE: usize = 4;
+/// A local leaf spends most of its time waiting for a quiet moment.
+const LOCAL_LEAVES_AT_ONCE: usize = 32;
 
 /// Only reads the archive. A dry run reads all that a real one checks, and writes nothing.
 pub fn restore(request: &Request, archive: &Archive) -> Result<Restored, RestoreError> {
@@ -56,7 +59,8 @@ impl TarRestore<'_> {
         let leaves = self.tars_by_leaf(&mut restored)?.into_iter().filter(|(leaf, _)| {
             session.scope.holds(leaf) && (found.contains(&**leaf) || is_selected(leaf))
         });
-        restored.absorb(self.undo.each_leaf(leaves, |(leaf, paths), restored| {
+        let at_once = if table.storage.is_remote() { LEAVES_AT_ONCE } else { LOCAL_LEAVES_AT_ONCE };
+        restored.absorb(self.undo.each_leaf(leaves, at_once, |(leaf, paths), restored| {
             self.restore_leaf(&leaf, found.contains(&*leaf), paths, restored)
         }));
         Ok(restored)

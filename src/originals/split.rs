@@ -21,6 +21,7 @@ use crate::table::Table;
 use crate::trace::{OUTPUTS_AT_ONCE, OpenedOutput, TraceFault, is_output};
 use crate::util::parallel;
 
+const LEAVES_AT_ONCE: usize = 4;
 /// For one output. It gets more if its pages or its footer need that, up to the most.
 const USUAL_MEMORY: u64 = 256 << 20;
 const MOST_MEMORY: u64 = 4 << 30;
@@ -36,7 +37,7 @@ pub fn split(request: &Request) -> Result<Restored, RestoreError> {
         check_format(table, &scan.leaves)?;
         let leaves = scan.leaves.iter();
         let leaves = leaves.filter(|it| it.summary.has_outputs && session.scope.holds(&it.path));
-        let mut restored = undo.each_leaf(leaves, |leaf, restored| {
+        let mut restored = undo.each_leaf(leaves, LEAVES_AT_ONCE, |leaf, restored| {
             LeafSplit { undo, leaf: &leaf.path, restored }.run()
         });
         restored.errors.extend(scan.failures.iter().map(ToString::to_string));

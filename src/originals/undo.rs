@@ -12,8 +12,6 @@ use crate::util::parallel;
 use crate::util::stop::Stop;
 use crate::writers::{Lookout, OtherWriter};
 
-const LEAVES_AT_ONCE: usize = 4;
-
 pub struct Request<'a> {
     pub table: &'a Table,
     pub selection: &'a Selection,
@@ -146,10 +144,11 @@ impl Undo<'_> {
     pub fn each_leaf<L: Send>(
         &self,
         leaves: impl Iterator<Item = L>,
+        at_once: usize,
         work: impl Fn(L, &mut Restored) -> Result<(), SwapError> + Sync,
     ) -> Restored {
         let stop = self.request.stop;
-        let results = parallel::map(leaves, LEAVES_AT_ONCE, |leaf| {
+        let results = parallel::map(leaves, at_once, |leaf| {
             let mut restored = Restored::default();
             if stop.is_requested() {
                 restored.is_interrupted = true;

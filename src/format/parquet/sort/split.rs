@@ -22,9 +22,11 @@ use crate::format::parquet::values::LoadedColumn;
 use crate::format::parquet::write::{FileFacts, Room};
 use crate::format::{MergeError, MergeSettings, PieceStore, SourceError, SplitPiece, Written};
 use crate::receipt::FooterKeys;
-use crate::util::parallel;
+use crate::util::parallel::{self, Alone};
 
 const PIECES_AT_ONCE: usize = 16;
+/// The columns of a piece with no more rows are not worth handing to other threads.
+const SMALL_PIECE_ROWS: u64 = 10_000;
 
 /// All columns of some rows of the output.
 struct DecodedSlab {
@@ -173,6 +175,7 @@ impl Split<'_> {
             // Most pieces have one stretch, and so let the others go on before a file is created.
             let first = stretches.next();
             let mut stretches = first.into_iter().chain(stretches);
+            let _alone = (piece.rows <= SMALL_PIECE_ROWS).then(Alone::begin);
             self.store.store(number, &mut |sink| self.write(&piece, &mut stretches, sink))?;
         }
     }
