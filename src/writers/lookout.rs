@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use jiff::Timestamp;
@@ -95,8 +96,9 @@ impl Lookout {
                 return Ok(Some(OtherWriter::Job { staging_dir: storage.url(&job.dir) }));
             }
         }
+        let asked_at = Instant::now();
         for above in leaf.ancestors().skip(1) {
-            if let Some(job) = self.job_above(leaf, above, occasion)? {
+            if let Some(job) = self.job_above(leaf, above, occasion, asked_at)? {
                 return Ok(Some(job));
             }
         }
@@ -108,11 +110,12 @@ impl Lookout {
         leaf: &Utf8Path,
         above: &Utf8Path,
         occasion: Occasion,
+        asked_at: Instant,
     ) -> storage::Result<Option<OtherWriter>> {
         let storage = &*self.table.storage;
         let dir = self.table.path(above);
         let jobs = self.jobs_above.lock().entry(dir.clone()).or_default().clone();
-        for job in jobs.lock().live_in(storage, &dir, occasion)? {
+        for job in jobs.lock().live_in(storage, &dir, occasion, asked_at)? {
             let staging_dir = storage.url(&job.dir);
             if self.stages_for(job, above, leaf) {
                 return Ok(Some(OtherWriter::Job { staging_dir }));
