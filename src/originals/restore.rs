@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
+use futures::executor::block_on;
+use tokio::sync::Semaphore;
 
 use super::archive::Archive;
 use super::manifest::{Content, Manifest, Member, TarFault};
@@ -17,7 +19,7 @@ use crate::util::parallel;
 
 const FILES_AT_ONCE: usize = 16;
 const LEAVES_AT_ONCE: usize = 4;
-/// A local leaf spends most of its time waiting for a quiet moment.
+/// A local leaf spends most of its time waiting for a quiet moment. No more of them copy at once.
 const LOCAL_LEAVES_AT_ONCE: usize = 32;
 
 /// Only reads the archive. A dry run reads all that a real one checks, and writes nothing.
@@ -28,13 +30,16 @@ pub fn restore(request: &Request, archive: &Archive) -> Result<Restored, Restore
             archive: archive.url(),
         });
     }
-    Undo::run(request, |undo| TarRestore { request, archive, undo }.restore_leaves())
+    let copying = &Semaphore::new(LEAVES_AT_ONCE);
+    Undo::run(request, |undo| TarRestore { request, archive, undo, copying }.restore_leaves())
 }
 
 struct TarRestore<'a> {
     request: &'a Request<'a>,
     archive: &'a Archive,
     undo: &'a Undo<'a>,
+    /// Bounds the threads, buffers and open files of the leaves that copy their originals out.
+    copying: &'a Semaphore,
 }
 
 impl TarRestore<'_> {
@@ -59,7 +64,8 @@ impl TarRestore<'_> {
         let leaves = self.tars_by_leaf(&mut restored)?.into_iter().filter(|(leaf, _)| {
             session.scope.holds(leaf) && (found.contains(&**leaf) || is_selected(leaf))
         });
-        let at_once = if table.storage.is_remote() { LEAVES_AT_ONCE } else { LOCAL_LEAVES_AT_ONCE };
+        let is_remote = table.storage.is_remote() || self.archive.storage.is_remote();
+        let at_once = if is_remote { LEAVES_AT_ONCE } else { LOCAL_LEAVES_AT_ONCE };
         restored.absorb(self.undo.each_leaf(leaves, at_once, |(leaf, paths), restored| {
             self.restore_leaf(&leaf, found.contains(&*leaf), paths, restored)
         }));
@@ -210,6 +216,7 @@ impl TarRestore<'_> {
         };
         let files: Vec<_> = originals.iter().copied().map(file).collect();
         let storage = &*self.archive.storage;
+        let _turn = block_on(self.copying.acquire());
         let mut slots = 0..;
         for of_one_tar in originals.chunk_by(|one, other| one.tar == other.tar) {
             let path = &tars[of_one_tar[0].tar].path;
