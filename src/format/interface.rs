@@ -186,7 +186,7 @@ pub trait Verifier: Send {
     /// Reads the output as it is `stored`, within `memory` bytes. It compares every value with the
     /// sources', and whatever readers skip rows by with the values. Where the merge encodes
     /// values anew, it decodes with other code than the merge did, to find the merge's own faults.
-    /// Where the merge keeps the bytes of records or lines, it compares those.
+    /// Where the merge keeps the bytes of pages, records or lines, it may compare those.
     fn verify(&self, stored: Arc<dyn ReadAt>, memory: u64) -> Result<Verified, VerifyError>;
 }
 

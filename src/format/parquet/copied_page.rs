@@ -2,7 +2,8 @@
 //! verification compares those, and spares itself a second decompression.
 //!
 //! What the output's statistics have to agree with is noted here while the source's page is at hand.
-//! As in `digest.rs`, that shares no code with the writer or its decoder.
+//! That shares the page's decompression and its division into levels and values with the writer,
+//! and no code that reads or compares a value.
 
 use parquet::basic::{Encoding, Type};
 use twox_hash::XxHash3_128;
@@ -12,9 +13,9 @@ use super::footer::{Column, Order};
 use super::rank::{OwnedRank, Rank};
 use super::read::{DataPage, Header, PageKind};
 
-/// With these two, the notes take at most about 4 % of the size of their pages.
+/// With these two, a note takes at most about 2 % of the size of its page, and mostly far less.
 const LEAST_STORED_BYTES: usize = 16 << 10;
-const LONGEST_EXTREME: usize = 256;
+const STORED_BYTES_PER_BYTE_OF_AN_EXTREME: usize = 256;
 
 /// A page's body as a file holds it.
 #[derive(Clone, Copy)]
@@ -59,7 +60,8 @@ impl CopiedPage {
             Order::Undefined => None,
             _ => {
                 let [least, greatest] = extremes(page.values, values, column)?;
-                Some([least.owned(LONGEST_EXTREME)?, greatest.owned(LONGEST_EXTREME)?])
+                let longest = stored.bytes.len() / STORED_BYTES_PER_BYTE_OF_AN_EXTREME;
+                Some([least.owned(longest)?, greatest.owned(longest)?])
             }
         };
         Some(Self {

@@ -1,4 +1,4 @@
-//! What a chunk's statistics, page index and bloom filter claim, held against its decoded values.
+//! What a chunk's statistics, page index and bloom filter claim, held against its values.
 //! Readers skip rows by these claims, and answer MIN, MAX and COUNT from them.
 
 use parquet::basic::Encoding;
@@ -17,7 +17,7 @@ const WRONG_BOUND: &str = "a bound in its statistics is wrong";
 const WRONG_ENTRY: &str = "an entry of its column index is wrong";
 const WRONG_LOCATION: &str = "an entry of its offset index is wrong";
 
-/// What decoding a data page has shown.
+/// What decoding a data page, or the source of a copied one, has shown.
 pub struct DecodedPage {
     pub location: PageLocation,
     pub encoding: Encoding,

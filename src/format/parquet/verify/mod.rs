@@ -1,5 +1,6 @@
 //! Reads a merged file back with the parquet crate. Its values are compared with its sources'
-//! digests, and what readers skip rows by is compared with its values.
+//! digests, and what readers skip rows by is compared with its values. A copied page is compared
+//! with what `copied_page.rs` noted of it instead.
 //!
 //! It takes nothing from `write/` but what was recorded as written. The further checks of a sorted
 //! or filtered file are left to `proof.rs`.
