@@ -98,23 +98,29 @@ pub fn telling_extensions(extensions: &str) -> impl Iterator<Item = &str> {
 /// The stem, and the extensions with their dots. A number is no extension, nor is Spark's `c000`.
 pub fn split_extensions(name: &str) -> (&str, &str) {
     let mut stem = name;
-    // Extensions are too short for the search that a plain `char` sets up.
-    while let Some((before, last)) = stem.rsplit_once(['.']) {
-        let is_word = last.bytes().all(|byte| byte.is_ascii_alphabetic());
-        let ends_name = stem.len() == name.len();
-        let is_extension = is_word || is_among(&CODECS, last) || (ends_name && is_like_mp4(last));
-        if !is_extension {
-            break;
-        }
+    while let Some((before, _)) = split_off_extension(stem, stem.len() == name.len()) {
         stem = before;
     }
     name.split_at(stem.len())
 }
 
+/// What comes before the last dot of `text`, and the extension after it, if that is one.
+fn split_off_extension(text: &str, ends_name: bool) -> Option<(&str, &str)> {
+    // Extensions are too short for the search that a `char` sets up.
+    let dot = text.bytes().rposition(|byte| byte == b'.')?;
+    let last = &text[dot + 1..];
+    let is_word = last.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_extension = is_word || is_codec(last) || (ends_name && is_like_mp4(last));
+    is_extension.then(|| (&text[..dot], last))
+}
+
 /// The last extension that is no codec.
 pub fn format_extension(name: &str) -> Option<&str> {
-    let mut extensions = split_extensions(name).1.rsplit(['.']);
-    extensions.find(|it| !it.is_empty() && !is_among(&CODECS, it))
+    let (mut stem, mut extension) = split_off_extension(name, true)?;
+    while extension.is_empty() || is_codec(extension) {
+        (stem, extension) = split_off_extension(stem, false)?;
+    }
+    Some(extension)
 }
 
 fn is_like_mp4(text: &str) -> bool {

@@ -42,6 +42,8 @@ pub enum BucketName {
 }
 
 pub fn bucket_name(file_name: &str) -> Option<BucketName> {
+    // Every form has one, and most other names can so be passed over quickly.
+    memchr::memchr(b'_', file_name.as_bytes())?;
     let digits =
         |text: &str, least| text.len() >= least && text.bytes().all(|c| c.is_ascii_digit());
     let (stem, extensions) = file_name.split_once('.').unwrap_or((file_name, ""));

@@ -16,6 +16,9 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::family::shared_slots;
 use super::query_id::{claims, disowned, inside_final_id, query_id};
@@ -251,9 +254,8 @@ pub fn guard_names(tag: &str, names: &[&str]) -> [String; 2] {
 /// `k<bits>` if the sources shared a number, and `x<growth>` for a codec that can't be split.
 fn marker_in(name: &str) -> Option<Range<usize>> {
     // Most names have none, and this way of finding that out is many times as quick.
-    if !name.contains(MARKER) {
-        return None;
-    }
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARKER));
+    FINDER.find(name.as_bytes())?;
     name.rmatch_indices(MARKER).find_map(|(start, _)| {
         let fields: Vec<_> = name[start + MARKER.len()..].splitn(4, '-').collect();
         let [time, random, number, rest] = fields[..] else { return None };
