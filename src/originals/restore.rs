@@ -19,7 +19,8 @@ use crate::util::parallel;
 
 const FILES_AT_ONCE: usize = 16;
 const LEAVES_AT_ONCE: usize = 4;
-/// A local leaf spends most of its time waiting for a quiet moment. No more of them copy at once.
+/// A local leaf spends most of its time waiting for a quiet moment. Even so, only
+/// [`LEAVES_AT_ONCE`] of them copy at a time.
 const LOCAL_LEAVES_AT_ONCE: usize = 32;
 
 /// Only reads the archive. A dry run reads all that a real one checks, and writes nothing.

@@ -54,7 +54,7 @@ impl<'a, 'f> Append<'a, 'f> {
             let witness = track.witness.as_deref();
             let is_misread = witness.is_some_and(|witness| witness.all_rows.sum() != read);
             FinishedColumn {
-                sum: witness.map_or_else(|| read.clone(), |witness| witness.kept_rows.sum()),
+                sum: witness.map_or(read, |witness| witness.kept_rows.sum()),
                 categories: track.categories.as_ref().map(|categories| categories.len()),
                 discrepancy: is_misread.then_some(READINGS_DIFFER),
             }

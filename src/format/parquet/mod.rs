@@ -2,8 +2,8 @@
 //!
 //! `source.rs` reads footers, `merge.rs` joins files of one key column by column under their schema's
 //! own bytes, and `verify/` has the parquet crate decode the stored result and compares its digests
-//! with the sources'. Pages that were copied are compared byte for byte instead. `adapter.rs` puts
-//! those behind the trait.
+//! with the sources'. Large plain pages that were copied are compared by a hash of their bytes
+//! instead. `adapter.rs` puts those behind the trait.
 //!
 //! Every merge goes through the loop in `feed.rs`. There `sieve.rs` finds the rows to drop, and
 //! `append.rs` or `sort/` writes the others. `witness.rs` and `proof.rs` verify what those two add.

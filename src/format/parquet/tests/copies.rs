@@ -36,7 +36,7 @@ fn verdict(merged: &Merged, stored: impl Into<Bytes>) -> String {
 }
 
 #[test]
-fn copied_pages_of_every_type_and_codec_verify_between_pages_that_are_made_anew() {
+fn copied_pages_of_each_physical_type_verify_between_pages_that_are_made_anew() {
     let types = [
         ("int32", 4),
         ("float", 4),

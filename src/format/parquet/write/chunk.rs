@@ -67,7 +67,6 @@ pub struct ChunkWriter<'a> {
     /// The source's page whose values come next, and the one whose values are pending.
     offered: Option<Original>,
     original: Option<Original>,
-    copied_pages: usize,
     values: u64,
     layout: ChunkLayout,
     summary: ChunkSummary<'a>,
@@ -99,7 +98,6 @@ impl<'a> ChunkWriter<'a> {
             waiting: Vec::new(),
             offered: None,
             original: None,
-            copied_pages: 0,
             values: 0,
             layout: ChunkLayout::default(),
             summary: ChunkSummary::new(column, recipe),
@@ -246,11 +244,7 @@ impl<'a> ChunkWriter<'a> {
 
     /// Ends the page that was offered and pushed, and with it a row. True if it is stored as it was.
     pub fn end_copied_page(&mut self) -> Result<bool, ChunkError> {
-        let copied_before = self.copied_pages;
-        if self.original.is_some() {
-            self.end_page()?;
-        }
-        Ok(self.copied_pages > copied_before)
+        Ok(self.original.is_some() && self.end_page()?)
     }
 
     fn page_is_due(&self) -> bool {
@@ -336,16 +330,17 @@ impl<'a> ChunkWriter<'a> {
         Ok(())
     }
 
-    fn end_page(&mut self) -> Result<(), ChunkError> {
+    /// True if the page is stored as its source had it.
+    fn end_page(&mut self) -> Result<bool, ChunkError> {
         if self.leaving_dictionary {
             self.drop_dictionary_if_useless();
         }
-        self.store_page()?;
+        let is_copied = self.store_page()?;
         if self.leaving_dictionary && self.dictionary.is_some() {
             self.store_dictionary(None)?;
             self.dictionary = None;
         }
-        Ok(())
+        Ok(is_copied)
     }
 
     /// Makes the pending page plain, if it is the dictionary's only one and no larger for it.
@@ -367,7 +362,7 @@ impl<'a> ChunkWriter<'a> {
         }
     }
 
-    fn store_page(&mut self) -> Result<(), ChunkError> {
+    fn store_page(&mut self) -> Result<bool, ChunkError> {
         let entries = self.dictionary.as_ref().map(|dictionary| &dictionary.entries);
         let encoding = match entries {
             Some(_) => self.recipe.index_encoding(self.style.v2),
@@ -375,13 +370,13 @@ impl<'a> ChunkWriter<'a> {
         };
         let WriteBuffers { page, maker, .. } = &mut *self.buffers;
         if page.levels == 0 {
-            return Ok(());
+            return Ok(false);
         }
         let original = self.original.take().filter(|original| {
             let is_whole = original.header.values == page.levels && page.values > 0;
             is_whole && is_dictionary_coded(original.header.encoding) == entries.is_some()
         });
-        self.copied_pages += usize::from(original.is_some());
+        let is_copied = original.is_some();
         let size = entries.map_or(0, Entries::len);
         let finished = maker
             .data(page, self.column, encoding, size, original, self.style)
@@ -392,9 +387,10 @@ impl<'a> ChunkWriter<'a> {
         if self.dictionary.is_some() && !self.is_frozen() {
             self.waiting.push(finished);
             self.leaving_dictionary |= self.layout.len > self.recipe.room.waiting_bytes as u64;
-            return Ok(());
+        } else {
+            self.send(finished)?;
         }
-        self.send(finished)
+        Ok(is_copied)
     }
 
     fn store_dictionary(&mut self, original: Option<Original>) -> Result<(), ChunkError> {
